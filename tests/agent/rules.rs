@@ -54,6 +54,24 @@ fn a_bad_file_is_named_with_its_line_and_stops_nothing() {
 }
 
 #[test]
+fn a_key_that_cannot_work_is_pointed_out_and_the_file_is_still_used() {
+    let child = "[[fault]]\nid = \"site.licence-expired.trial\"\nkey = []\n";
+    for (addition, expected) in [
+        (child, "key has no effect on site.licence-expired.trial"),
+        ("counts = { expected = true }\n", "site.toml:15: this match never counts"),
+    ] {
+        let dir = tempfile::tempdir().unwrap();
+        let tested = run(&["rules", "test", &file(&dir, "site.toml", documented_rule() + addition)]);
+        assert!(tested.code == 1 && tested.out.contains(expected), "{}", tested.out);
+
+        let explain = command(&["explain", "--json", "--rules-dir", path(dir.path())]);
+        let explained = finish(explain, b"licence from a.example:1 expired");
+        assert_eq!(explained.report().first()["id"], "site.licence-expired");
+        assert!(explained.err.contains(expected), "{}", explained.err);
+    }
+}
+
+#[test]
 fn an_example_that_fails_is_shown() {
     let dir = tempfile::tempdir().unwrap();
     let tested = run(&["rules", "test", &file(&dir, "a.toml", documented_rule().replace("expires in", "expired in"))]);

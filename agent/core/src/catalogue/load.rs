@@ -26,8 +26,10 @@ pub struct UserFile {
 struct Loaded {
     version: u32,
     errors: Vec<String>,
-    /// What has no effect. A file of version 1 is used in spite of these.
+    /// Unknown names and misplaced keys. A file of version 1 is used in spite of these.
     mistakes: Vec<String>,
+    /// Valid keys that cannot do what their writer meant. Any file is used in spite of these.
+    warnings: Vec<String>,
     /// Those that `served-by` and `depends-on` name.
     ids_in_tables: Vec<FindingId>,
 }
@@ -38,7 +40,7 @@ impl Loaded {
     }
 
     fn checks(&self, file: &str) -> Vec<Check> {
-        let problems = self.errors.iter().chain(&self.mistakes);
+        let problems = self.errors.iter().chain(&self.mistakes).chain(&self.warnings);
         let mut checks: Vec<_> = problems.map(|problem| Check::new("rules", file, Outcome::Error, problem)).collect();
         checks.extend((!self.is_refused()).then(|| Check::new("rules", file, Outcome::Ok, "loaded")));
         checks
@@ -69,8 +71,9 @@ impl Catalogue {
     fn join(files: &[UserFile]) -> (Self, Vec<Loaded>) {
         let mut catalogue = Self::default();
         for (name, text) in BUILT_IN {
-            let errors = Loader::add(&mut catalogue, name, text, None).errors;
-            assert!(errors.is_empty(), "a built-in rule is not valid: {}", errors.join("\n"));
+            let Loaded { errors, warnings, .. } = Loader::add(&mut catalogue, name, text, None);
+            let problems = [errors, warnings].concat();
+            assert!(problems.is_empty(), "a built-in rule is not valid: {}", problems.join("\n"));
         }
         let mut loaded = Vec::new();
         for (user_file, UserFile { name, text }) in files.iter().enumerate() {
@@ -210,6 +213,10 @@ impl<'a> Loader<'a> {
         }
         let parent = written.id.parent().and_then(|parent| catalogue.index_of(&parent));
         let parent = parent.map(|parent| &catalogue.faults[parent]);
+        if let Some(parent) = parent.filter(|parent| written.key.as_ref().is_some_and(|key| *key != parent.key)) {
+            let warning = format!("key has no effect on {}, which has the key of {}", written.id, parent.id);
+            self.loaded.warnings.push(format!("{}: {warning}", place.shown));
+        }
         let fault = Fault::new(written, parent, place.clone(), &catalogue.sets)?;
         if place.user_file.is_some() {
             fault.verify_wording()?;
@@ -281,16 +288,15 @@ impl<'a> Loader<'a> {
             let given = captured.chain(written.set.iter().map(|(name, _)| name.as_str()));
             catalogue.faults[fault].values.extend(given.map(str::to_owned));
         }
-        catalogue.rules.push(Rule {
-            fault,
-            patterns,
-            when,
-            unless,
-            counts: written.counts.as_ref().map_or(Counts::AT_ONCE, Counts::from),
-            works,
-            written,
-            place: place.clone(),
-        });
+        let counts = written.counts.as_ref().map_or(Counts::AT_ONCE, Counts::from);
+        if let Some(fault) = fault.map(|index| &catalogue.faults[index])
+            && fault.stage.is_none()
+            && matches!(counts, Counts::When { expected: true, .. })
+        {
+            let warning = format!("this match never counts: it waits for a stage, and {} has no stage", fault.id);
+            self.loaded.warnings.push(format!("{}: {warning}", place.shown));
+        }
+        catalogue.rules.push(Rule { fault, patterns, when, unless, counts, works, written, place: place.clone() });
         Ok(())
     }
 }
