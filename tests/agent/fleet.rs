@@ -6,7 +6,7 @@ use serde_json::json;
 use crate::{
     daemon::Daemon,
     program::{NO_CRI, NO_PROBES, command, file, finish, no_sandbox, path, run},
-    support::{journal::have_writer, report::Report},
+    support::{journal::have_writer, need::repository, report::Report},
 };
 
 #[test]
@@ -163,9 +163,20 @@ fn doubles_are_found_and_a_stale_report_or_bundle_is_unknown() {
     );
     assert_eq!(told.matches("Several nodes").count(), 2, "{told}");
 
-    let bundle = crate::support::need::repository().join("tests/agent/bundles/v1.tar.gz");
+    let bundle = repository().join("tests/agent/bundles/v1.tar.gz");
     let stale = run(&["fleet", "--max-age", "2100-01-01T00:00:00Z", path(&bundle)]);
     assert!(stale.code == 3 && stale.out.contains("old, which is more than --max-age"), "{}", stale.out);
     let fresh = run(&["fleet", "--json", "--max-age", "36500d", path(&bundle)]).report().0;
     assert!(fresh["nodes"][0]["age_seconds"].is_u64() && fresh["nodes"][0]["stale"].is_null(), "{fresh:#}");
+}
+
+#[test]
+fn a_report_that_the_first_release_saved_is_read_whole() {
+    let saved = repository().join("tests/agent/reports/findings-v1.json");
+    let written = Report::parse(&std::fs::read_to_string(&saved).unwrap());
+    let fleet = run(&["fleet", "--json", "--max-age", "36500d", path(&saved)]).report().0;
+    assert_eq!(fleet["counts"]["failing"], 1, "{fleet:#}");
+    for field in ["id", "subject", "severity", "summary", "explanation", "fix"] {
+        assert_eq!(fleet["causes"][0][field], written.first()[field], "{field}");
+    }
 }

@@ -41,6 +41,10 @@ fn released_files_are_told_and_anything_else_is_refused() {
     assert!(told.contains(": 3 incidents\n") && told.contains("no route to host"), "{told}");
     let told = run(&["history", "--lang=zh-CN", path(&repository().join("tests/agent/state/v2.json"))]).out;
     assert!(told.contains("没有到主机的路由") && told.contains("`maxPods`") && told.contains("节点已开机"), "{told}");
+    for name in ["reports/history-v1.json", "bundles/v1-with-host.tar.gz"] {
+        let told = run(&["history", path(&repository().join("tests/agent").join(name))]).out;
+        assert!(told.contains(": 1 incident\n") && told.contains("no route to host"), "{name}: {told}");
+    }
     let dir = tempfile::tempdir().unwrap();
     for (args, why) in [
         (&["history", &file(&dir, "a.log", "a line")][..], "it is not a bundle, a state file or a history"),

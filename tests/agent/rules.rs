@@ -117,11 +117,21 @@ fn findings_with(rules: &str, log: &str) -> Vec<String> {
 }
 
 const VERSION_1: &str = include_str!("rules/v1.toml");
+const VERSION_2: &str = include_str!("rules/v2.toml");
 
 #[test]
 fn a_file_of_version_1_works_as_it_did() {
+    check_volume_rules(VERSION_1);
+}
+
+#[test]
+fn a_file_of_version_2_works_as_it_did() {
+    check_volume_rules(VERSION_2);
+}
+
+fn check_volume_rules(rules: &str) {
     let dir = tempfile::tempdir().unwrap();
-    let tested = run(&["rules", "test", &file(&dir, "v1.toml", VERSION_1)]);
+    let tested = run(&["rules", "test", &file(&dir, "site.toml", rules)]);
     assert_eq!(tested.code, 0, "{}", tested.out);
     for (log, severity) in [
         ("volume vol-7 is degraded in pool main", Some("critical")),
@@ -134,7 +144,7 @@ fn a_file_of_version_1_works_as_it_did() {
         ("volume vol-7 is degraded in pool main\nvolume vol-7 is healthy again", None),
     ] {
         let expected = Vec::from_iter(severity.map(|severity| format!("{severity} site.volume-degraded")));
-        assert_eq!(findings_with(VERSION_1, log), expected, "{log}");
+        assert_eq!(findings_with(rules, log), expected, "{log}");
     }
 }
 

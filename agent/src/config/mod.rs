@@ -291,7 +291,13 @@ impl Config {
 mod tests {
     use super::*;
 
-    /// Every released config must keep loading, and this file shows each key.
+    #[test]
+    fn every_key_of_the_first_release_still_loads() {
+        let config: Config = toml::from_str(include_str!("../../../tests/agent/config/v1.toml")).unwrap();
+        assert_eq!((config.mutes().len(), config.interval.len(), config.expect), (2, 16, Some(Stage::Network)));
+    }
+
+    /// This file shows each key.
     #[test]
     fn the_sample_loads_with_every_line_switched_on() {
         let sample = include_str!("../../../packaging/config.toml");
