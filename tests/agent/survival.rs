@@ -8,7 +8,7 @@ use std::{
         Arc,
         atomic::{AtomicBool, Ordering},
     },
-    time::Duration,
+    time::{Duration, Instant},
 };
 
 use crate::{
@@ -31,26 +31,29 @@ fn two_hundred_kills_under_load_lose_no_entry_and_count_none_twice() {
     let (journal, state) = (Arc::new(tempfile::tempdir().unwrap()), tempfile::tempdir().unwrap());
     let (flags, over) = ([NO_PROBES, "--state-dir", path(state.path())], AtomicBool::new(false));
     let write = || {
-        let batches = (0..).step_by(500).take_while(|_| !over.load(Ordering::Relaxed)).map(|start| {
+        let batches = (0..).step_by(100).take_while(|_| !over.load(Ordering::Relaxed)).map(|start| {
             // Now and then another file, as after a rotation, and an alarm, which has the state saved in mid-run.
-            let mut batch: Vec<_> = lines(Load::Storm, start..start + 500).collect();
-            batch.push(Line::of("kubelet", if start % 1000 == 0 { NO_CRI } else { REGISTERED }));
-            append(&journal.path().join(format!("part{}.journal", start / 20_000)), &batch);
+            let mut batch: Vec<_> = lines(Load::Storm, start..start + 100).collect();
+            batch.push(Line::of("kubelet", if start % 200 == 0 { NO_CRI } else { REGISTERED }));
+            append(&journal.path().join(format!("part{}.journal", start / 5000)), &batch);
             std::thread::sleep(Duration::from_millis(400));
         });
-        500 * batches.count()
+        100 * batches.count()
     };
+    let saved_at = || state.path().join("state.json").metadata().and_then(|file| file.modified()).ok();
     let (written, saves) = std::thread::scope(|scope| {
         let (writer, mut random) = (scope.spawn(write), fastrand::Rng::with_seed(1));
-        let kill = |_| {
+        let kill = |run| {
+            let (before, began) = (saved_at(), Instant::now());
             let daemon = Daemon::start_in(journal.clone(), &flags, &[]);
-            std::thread::sleep(Duration::from_millis(if random.u8(..8) == 0 {
-                random.u64(..2000)
-            } else {
-                random.u64(..400)
-            }));
+            // Every fifth run lives until it has saved, however slow the machine is.
+            while run % 5 == 0 && saved_at() == before && began.elapsed() < Duration::from_secs(60) {
+                std::thread::sleep(Duration::from_millis(10));
+            }
+            let longest = if random.u8(..8) == 0 { 2000 } else { 400 };
+            std::thread::sleep(Duration::from_millis(random.u64(..longest)));
             drop(daemon);
-            state.path().join("state.json").metadata().and_then(|file| file.modified()).ok()
+            saved_at()
         };
         let saves: std::collections::BTreeSet<_> = (0..200).map(kill).collect();
         over.store(true, Ordering::Relaxed);
@@ -59,7 +62,7 @@ fn two_hundred_kills_under_load_lose_no_entry_and_count_none_twice() {
     let daemon = Daemon::start_in(journal.clone(), &flags, &[]);
     let report = daemon.report();
     assert!(
-        saves > 30 && report.checks("state").starts_with("ok") && !report.checks("state").contains("error"),
+        saves >= 40 && report.checks("state").starts_with("ok") && !report.checks("state").contains("error"),
         "{saves} {report:?}"
     );
     assert_eq!(daemon.get("/v1/findings?id=registry").first()["count"], written);
