@@ -1,9 +1,7 @@
 //! What a bundle leaves out of a node's configs and logs. Each test gives the program an `/etc` of its own.
 
-use std::process::{Command, Stdio};
-
 use crate::{
-    program::{NO_PROBES, command, file, finish, path, tool},
+    program::{NO_PROBES, command, file, finish, path, tool, unshared},
     support::{
         journal::{Line, append, have_writer},
         need::need,
@@ -27,12 +25,8 @@ fn bundle_of(configs: &[(&str, &str)], lines: &[&str], flags: &[&str]) -> Option
     let archive = file(&journal, "b.tar.gz", "");
     let bundle =
         command(&[&["bundle", NO_PROBES, "-o", &archive, "--journal-dir", path(journal.path())], flags].concat());
-    let mut isolated = Command::new("unshare");
-    isolated.args(isolation).args(["sh", "-ec", r#"mount --bind "$0" /etc; exec "$@""#, path(etc.path())]);
-    isolated.arg(bundle.get_program()).args(bundle.get_args());
-    isolated.envs(bundle.get_envs().filter_map(|(name, value)| Some((name, value?))));
-    isolated.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped());
-    let output = finish(isolated, b"");
+    let setup = format!("mount --bind {} /etc", path(etc.path()));
+    let output = finish(unshared(&isolation, &setup, &bundle), b"");
     assert_eq!(output.code, 0, "{}", output.err);
     Some(tool("gzip", &["-dc", &archive], "").1)
 }

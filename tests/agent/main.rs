@@ -5,6 +5,7 @@
 mod support;
 
 mod architecture;
+mod booting;
 mod bundle;
 mod bundle_privacy;
 mod clue;

@@ -54,6 +54,21 @@ pub fn command(args: &[&str]) -> Command {
     command
 }
 
+/// The same command under `unshare`, after the script `setup` has run in the new namespaces.
+pub fn unshared(flags: &[&str], setup: &str, command: &Command) -> Command {
+    let mut outer = Command::new("unshare");
+    outer.args(flags).args(["sh", "-ec", &format!("{setup}\nexec \"$@\""), "sh"]);
+    outer.arg(command.get_program()).args(command.get_args());
+    for (name, value) in command.get_envs() {
+        match value {
+            Some(value) => outer.env(name, value),
+            None => outer.env_remove(name),
+        };
+    }
+    outer.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped());
+    outer
+}
+
 pub fn finish(mut command: Command, input: &[u8]) -> Output {
     let mut child = command.spawn().unwrap();
     // It may refuse the input before it has read it all.

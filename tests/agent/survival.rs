@@ -13,7 +13,7 @@ use std::{
 
 use crate::{
     daemon::Daemon,
-    program::{NO_CRI, NO_PROBES, REGISTERED, command, file, path, tool},
+    program::{NO_CRI, NO_PROBES, REGISTERED, command, file, path, tool, unshared},
     support::{
         journal::{Line, append, have_writer},
         load::{Load, lines},
@@ -146,13 +146,8 @@ fn with_no_inotify_watch_left_it_polls() {
     for limit in ["watches", "instances"] {
         let dir = Arc::new(tempfile::tempdir().unwrap());
         let own = command(&["serve", NO_PROBES, "--listen=127.0.0.1:0", "--journal-dir", path(dir.path())]);
-        let mut limited = std::process::Command::new("unshare");
-        limited.args(["-Ur", "sh", "-c", &format!("echo 0 >/proc/sys/user/max_inotify_{limit} && exec \"$@\""), "-"]);
-        limited
-            .arg(own.get_program())
-            .args(own.get_args())
-            .envs(own.get_envs().filter_map(|(name, value)| Some((name, value?))));
-        let daemon = Daemon::of(limited, dir);
+        let setup = format!("echo 0 >/proc/sys/user/max_inotify_{limit}");
+        let daemon = Daemon::of(unshared(&["-Ur"], &setup, &own), dir);
         daemon.log(&["all is well"]);
         daemon.until(|report| {
             report.checks("journal").contains("looking every second") && report.0["status"] == "healthy"

@@ -19,7 +19,7 @@ use crate::{
     diagnosis::Request,
     discovery::{Discovery, Node, Watch},
     model::{Round, SECOND, Sign, Vital, brief, report::Outcome},
-    probes::{Pace, Probe, Wake},
+    probes::{Pace, Probe, Wake, booting},
 };
 
 /// Requests to probe that come within this time of each other share one round.
@@ -104,7 +104,15 @@ async fn look(slot: &Slot, probe: &mut dyn Probe, node: &Result<Arc<Node>, Strin
         let node = node.as_ref().map_err(String::clone)?;
         spare_descriptors()?;
         let mut round = Round { context: node.context(), ..Round::new(name, node.time) };
-        let guarded = AssertUnwindSafe(async { probe.look(node, &mut round).await }).catch_unwind();
+        // Asked first, since the network may come up while the probe looks.
+        let is_too_early = booting::is_too_early(slot.name, node);
+        let work = async {
+            probe.look(node, &mut round).await;
+            if is_too_early {
+                booting::make_mild(&mut round);
+            }
+        };
+        let guarded = AssertUnwindSafe(work).catch_unwind();
         match timeout(slot.pace.deadline, guarded).await {
             Ok(Ok(())) => spare_descriptors().map(|()| round),
             Ok(Err(_)) => Err("it failed with an internal error".to_owned()),

@@ -5,6 +5,7 @@ mod all;
 mod apiserver;
 mod blocking;
 mod boot;
+pub mod booting;
 mod certs;
 mod changes;
 mod cri;

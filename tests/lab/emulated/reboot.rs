@@ -42,5 +42,7 @@ fn what_is_foretold_for_the_reboot_comes_true() {
     node.mend(report.first());
     let history = Report::parse(&node.sh("nodewhy history --json"));
     assert_eq!(history.0["boots"].as_array().unwrap().len(), 2);
+    // The agent started before DHCP had answered.
+    assert!(!history.0.to_string().contains("network.no-default-route"), "{history:?}");
     eprintln!("{}", node.sh("nodewhy history"));
 }
