@@ -19,11 +19,13 @@ const NEED_THE_NETWORK: [ProbeName; 8] = [
     ProbeName::Services,
 ];
 
-/// Whether this probe needs the network, and the host has just booted and has no default route yet.
+/// Whether the host has just booted, and has no default route yet.
+pub fn is_network_starting(node: &Node) -> bool {
+    node.time.tick < NETWORK_START && node.host.default_interfaces().is_some_and(|interfaces| interfaces.is_empty())
+}
+
 pub fn is_too_early(probe: ProbeName, node: &Node) -> bool {
-    node.time.tick < NETWORK_START
-        && NEED_THE_NETWORK.contains(&probe)
-        && node.host.default_interfaces().is_some_and(|interfaces| interfaces.is_empty())
+    NEED_THE_NETWORK.contains(&probe) && is_network_starting(node)
 }
 
 /// The round's faults stay in the report, but raise no alarm.

@@ -43,6 +43,8 @@ fn what_is_foretold_for_the_reboot_comes_true() {
     let history = Report::parse(&node.sh("nodewhy history --json"));
     assert_eq!(history.0["boots"].as_array().unwrap().len(), 2);
     // The agent started before DHCP had answered.
-    assert!(!history.0.to_string().contains("network.no-default-route"), "{history:?}");
+    assert!(alarms(&history, None).iter().all(|(id, _)| !id.starts_with("network.")), "{history:?}");
+    let mut changes = history.0["changes"].as_array().unwrap().iter();
+    assert!(!changes.any(|it| it["subject"] == "192.0.2.10" && it["kind"] == "address"), "{history:?}");
     eprintln!("{}", node.sh("nodewhy history"));
 }

@@ -15,6 +15,7 @@ use std::{
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
+use super::booting;
 use crate::{
     discovery::Node,
     host::wall_time,
@@ -46,7 +47,10 @@ pub fn look(shared: &SharedInventory, node: &Node, round: &mut Round) {
     let last_look = inventory.taken_at.replace(now);
     let changes = &mut round.changes;
     changes.extend(files::compare(&mut inventory.files, &node.host, watched::all(node), last_look));
-    changes.extend(network::compare(&mut inventory.network, network::Network::of(&node.host), last_look, now));
+    // Otherwise each boot would show every address as removed, and then as added.
+    if !booting::is_network_starting(node) {
+        changes.extend(network::compare(&mut inventory.network, network::Network::of(&node.host), last_look, now));
+    }
     changes.extend(packages::read(&mut inventory.packages, &node.host, now));
     changes.extend(kernel(&mut inventory.kernel, node));
     round.check(
