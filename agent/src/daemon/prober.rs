@@ -104,7 +104,7 @@ async fn look(slot: &Slot, probe: &mut dyn Probe, node: &Result<Arc<Node>, Strin
         let node = node.as_ref().map_err(String::clone)?;
         spare_descriptors()?;
         let mut round = Round { context: node.context(), ..Round::new(name, node.time) };
-        // Asked first, since the network may come up while the probe looks.
+        // Asked first, since the boot goes on while the probe looks.
         let is_too_early = booting::is_too_early(slot.name, node);
         let work = async {
             probe.look(node, &mut round).await;

@@ -25,6 +25,8 @@ pub struct Unit {
     pub active: String,
     pub sub: String,
     pub masked: bool,
+    /// systemd will start it once the units before it have started.
+    pub waits_to_start: bool,
     pub result: String,
     pub main_pid: u32,
     /// When its main process last started and last ended. Zero for never.
@@ -184,14 +186,15 @@ async fn read(
         reply => reply,
     };
     let mut units = Units { connection: Some(connection.clone()), ..Units::default() };
-    for (name, _, load, active, sub, _, path, ..) in reply?.body().deserialize::<Vec<Listed>>()? {
+    for (name, _, load, active, sub, _, path, _, job, _) in reply?.body().deserialize::<Vec<Listed>>()? {
         let other = others().find(|other| name.strip_suffix(".service") == Some(other) && active == "active");
         units.others.extend(other.map(|other| (*other).to_owned()));
         match name.rsplit_once('.').filter(|(name, _)| followed.contains(*name) && load != "not-found") {
             Some((name, "socket")) if active == "active" => drop(units.sockets.insert(name.to_owned())),
             Some((name, "service")) => {
+                let waits_to_start = active == "inactive" && job == "start";
                 let unit = service(active, sub, properties(connection, &path).await?);
-                units.services.insert(name.to_owned(), Unit { masked: load == "masked", ..unit });
+                units.services.insert(name.to_owned(), Unit { masked: load == "masked", waits_to_start, ..unit });
             }
             _ => {}
         }
@@ -205,7 +208,7 @@ async fn read(
         let masked = is_masked(name);
         let unit = match known.get(name).filter(|known| known.masked == masked) {
             // Loading it at every look would have systemd log its file's warnings each time.
-            Some(known) => Unit { active, sub, main_pid: 0, ..known.clone() },
+            Some(known) => Unit { active, sub, main_pid: 0, waits_to_start: false, ..known.clone() },
             None => {
                 let loaded = call(connection, MANAGER, "LoadUnit", &(format!("{name}.service"),)).await?;
                 service(active, sub, properties(connection, &loaded.body().deserialize()?).await?)
@@ -245,6 +248,7 @@ fn service(active: String, sub: String, mut properties: HashMap<String, OwnedVar
         active,
         sub,
         masked: false,
+        waits_to_start: false,
         started,
         exited,
         exit,

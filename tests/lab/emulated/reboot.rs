@@ -1,4 +1,4 @@
-//! Each warning about the next reboot is held against a real one.
+//! Real reboots: each warning about one comes true, and one that goes well raises no alarm.
 
 use crate::{harness::Node, support::report::Report};
 
@@ -47,4 +47,29 @@ fn what_is_foretold_for_the_reboot_comes_true() {
     let mut changes = history.0["changes"].as_array().unwrap().iter();
     assert!(!changes.any(|it| it["subject"] == "192.0.2.10" && it["kind"] == "address"), "{history:?}");
     eprintln!("{}", node.sh("nodewhy history"));
+}
+
+/// The kubelet's unit waits for the network, and here the runtime's does too.
+const SLOW_NETWORK: &str = r"cd /etc/systemd/system
+    printf '[Service]\nType=oneshot\nRemainAfterExit=yes\nExecStart=/bin/sleep 30\n' >slow-network.service
+    for unit in kubelet containerd; do
+        mkdir -p $unit.service.d
+        printf '[Unit]\nWants=slow-network.service\nAfter=slow-network.service\n' >$unit.service.d/wait.conf
+    done";
+
+#[test]
+fn a_working_node_that_boots_slowly_raises_no_alarm() {
+    let Some(node) = Node::boot_vm() else { return };
+    node.sh("systemctl enable nodewhy docker-registry containerd kubelet");
+    node.sh("lab runtime; lab network; lab standalone; lab pod");
+    let is_working = |report: &Report| report.0["status"] == "healthy" && report.0["stage"] == "network";
+    node.probe_until(is_working);
+
+    node.sh(SLOW_NETWORK);
+    node.reboot_by("systemctl reboot");
+    let boot = node.probe_until(is_working).0["boot_id"].take();
+    let mut history = Report::parse(&node.sh("nodewhy history --json"));
+    history.0["findings"].as_array_mut().unwrap().retain(|it| it["boot_id"] == boot);
+    assert!(history.ids().contains(&"cri.socket-unreachable"), "the agent did not see the wait: {history:?}");
+    assert_eq!(alarms(&history, None), []);
 }
